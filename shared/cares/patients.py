@@ -5,6 +5,7 @@ frame's study or file.
 """
 
 import hashlib
+import re
 from collections.abc import Iterable, Sequence
 
 from cares.errors import ConflictError
@@ -12,6 +13,8 @@ from cares.errors import ConflictError
 #: HL7 writes an id and its issuer as `123^^^HOSP`.
 _ISSUER = "^^^"
 _STUDY, _FILE = "study:", "file:"
+#: A number as a spreadsheet may save it: with its thousands set apart, or with a fraction of zeros.
+_NUMBER = re.compile(r"(\d{1,3}(?:[,.'\u2019\s]\d{2,3})*[,.'\u2019\s]\d{3}|\d+)(?:[.,]0+)?")
 
 
 def group_for(patient: str | None, *, study: str | None = None, digests: Sequence[str] = ()) -> str | None:
@@ -31,13 +34,14 @@ def patient_id(group: str | None) -> str | None:
 
 
 def unit_key(group: str) -> str:
-    """What all spellings of a group share: no issuer, no case, and no zeros that a spreadsheet would drop.
+    """What all spellings of a group share: no issuer, no case, and none of a spreadsheet's number format.
 
     Two people may share a key. Counting them as one only makes a bound more cautious, so this is for
     splitting and counting, and never for erasing.
     """
     key = (patient_id(group) or group).strip().casefold()
-    return (key.lstrip("0") or "0") if key.isdecimal() else key
+    number = _NUMBER.fullmatch(key)
+    return (re.sub(r"\D", "", number[1]).lstrip("0") or "0") if number else key
 
 
 def groups_to_erase(patient: str, issuer: str | None, stored: Iterable[str]) -> list[str]:

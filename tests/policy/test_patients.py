@@ -6,7 +6,7 @@ from cares.patients import group_for, groups_to_erase
 from cares.sites import site_name
 
 
-@pytest.mark.parametrize("spelling", ["123^^^HOSP", "00123", " 123 ", "0123^^^OTHER"])
+@pytest.mark.parametrize("spelling", ["123^^^HOSP", "00123", " 123 ", "0123^^^OTHER", "123.0", "123,00"])
 def test_every_spelling_of_a_patient_is_one_unit(spelling):
     assert unit_of("a", spelling) == unit_of("b", "123") != unit_of("b", "1230")
 
@@ -30,3 +30,15 @@ def test_a_sites_name_is_one_however_it_is_typed():
     assert site_name("  ") is None
     with pytest.raises(InputError, match="printable"):
         site_name("a\0b")
+
+
+@pytest.mark.parametrize(
+    "spelling", ["1,200,345", "1.200.345", "1\u202f200\u202f345", "1'200'345", "12,00,345", "1,200,345.00"]
+)
+def test_thousands_that_a_spreadsheet_set_apart_make_no_second_patient(spelling):
+    assert unit_of("a", spelling) == unit_of("b", "1200345")
+
+
+def test_ids_that_only_look_like_numbers_stay_apart():
+    ids = ["1", "1,000", "1.5", "15", "1-5", "1.2.3", "123"]
+    assert len({unit_of("a", one) for one in ids}) == len(ids)
