@@ -1,13 +1,16 @@
 """Connections to a PACS."""
 
+import socket
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any, cast
 
 import requests
 from dicomweb_client import DICOMwebClient
 from pynetdicom.association import Association
 from pynetdicom.presentation import PresentationContext
+from requests.adapters import HTTPAdapter
+from urllib3 import HTTPConnectionPool
 
 from cares.destinations import Pacs
 from cares.errors import DeliveryError
@@ -47,10 +50,36 @@ def exchanges(
         yield exchange
 
 
+class _WithDeadline(HTTPAdapter):
+    """Each request has a connection of its own, which is cut when the request's time is up."""
+
+    def send(self, request: requests.PreparedRequest, *arguments: Any, **options: Any) -> requests.Response:
+        with Connections(_EXCHANGE_SECONDS) as self._connections, closing(self):
+            try:
+                response = super().send(request, *arguments, **options)
+                # Reads the body while the deadline holds.
+                _ = response.content
+            finally:
+                if self._connections.cut_because:
+                    raise DeliveryError(self._connections.cut_because)
+        return response
+
+    def get_connection_with_tls_context(self, *arguments: Any, **options: Any) -> HTTPConnectionPool:
+        pool = cast(HTTPConnectionPool, super().get_connection_with_tls_context(*arguments, **options))
+
+        def connect(_: object) -> socket.socket:
+            return self._connections.connect((pool.host, pool.port or 0), None)
+
+        # urllib3 adds TLS to the socket that this method of its connections gives.
+        pool.ConnectionCls = type("Watched", (pool.ConnectionCls,), {"_new_conn": connect})
+        return pool
+
+
 @contextmanager
 def web_client(settings: Settings, pacs: Pacs) -> Iterator[DICOMwebClient]:
     with requests.Session() as session:
         session.trust_env, session.max_redirects = False, 0
+        session.mount(f"{pacs.url.scheme}://", _WithDeadline())
         session.verify = str(pacs.ca) if pacs.ca else True
         if pacs.username and pacs.password:
             session.auth = (pacs.username, pacs.password.get_secret_value())
@@ -61,5 +90,7 @@ def web_client(settings: Settings, pacs: Pacs) -> Iterator[DICOMwebClient]:
         client.set_http_retry_params(retry=False)
         try:
             yield client
+        except DeliveryError as error:
+            raise DeliveryError(f"the PACS could not be asked: {error}") from error
         except requests.RequestException as error:
             raise DeliveryError(f"the PACS could not be asked ({type(error).__name__})") from error
