@@ -35,13 +35,16 @@ def view(time, polyp=0):
 
 
 def scenes(script, rate):
-    """A letter a second: `.` tissue, `p` a polyp, `P` a nearer one, `b` blur, `f` the last picture frozen."""
+    """A letter a second: `.` tissue, `p` a polyp, `P` a nearer one, `b` blur, `B` a blurred polyp,
+    `d` darkness, `f` the last picture frozen.
+    """
     image = None
     for number in range(len(script) * rate):
         time, letter = number / rate, script[number // rate]
         if letter != "f":
-            image = view(time, {"p": 14, "P": 22}.get(letter, 0))
-            image = image.filter(ImageFilter.GaussianBlur(5)) if letter == "b" else image
+            image = view(time, {"p": 14, "P": 22, "B": 22}.get(letter, 0))
+            image = image.filter(ImageFilter.GaussianBlur(5)) if letter in "bB" else image
+            image = image.point(lambda level: level // 3) if letter == "d" else image
         yield time, image
 
 

@@ -22,9 +22,9 @@ def test_sightings_that_follow_each_other_are_one_episode_with_its_best_frame():
     assert screening.screeners == ("disc",)
 
 
-def test_frozen_frames_and_poor_views_are_skipped_and_counted():
+def test_frozen_frames_and_dark_views_are_skipped_and_counted():
     screener = DiscScreener()
-    screening, _ = screen_file(io.BytesIO(video("..bbb..fff.bff")), screener)
+    screening, _ = screen_file(io.BytesIO(video("..ddd..fff.dff")), screener)
     assert [(gap.cause, gap.start, gap.end) for gap in screening.gaps] == [
         (Cause.POOR_VIEW, 2, 5),
         (Cause.FROZEN, 7.5, 10),
@@ -33,6 +33,13 @@ def test_frozen_frames_and_poor_views_are_skipped_and_counted():
     assert screener.seen == 11
     summary = screening.summary("id", "name")
     assert (summary.state, summary.seconds, summary.unassessed_seconds) == (VideoState.SCREENED, 14, 8.5)
+
+
+@pytest.mark.parametrize(("least", "episodes"), [(0.6, []), (0.9, [(1, 3)])])
+def test_a_sure_polyp_in_a_poor_view_is_an_episode_and_the_view_stays_unassessed(least, episodes):
+    screening, _ = screen_file(io.BytesIO(video(".BB.")), DiscScreener(least))
+    assert spans(screening.episodes) == episodes
+    assert [(gap.cause, gap.start, gap.end) for gap in screening.gaps] == [(Cause.POOR_VIEW, 1, 3)]
 
 
 def test_a_picture_is_frozen_even_though_a_clock_ticks_on_it():

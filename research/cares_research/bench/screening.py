@@ -21,6 +21,7 @@ from cares.store.database import Database
 from cares.store.schema import migrate
 from cares.store.videos import videos
 from cares_inference.probe.detector import tokens_of
+from cares_inference.video.layout import Layout
 from cares_inference.video.scanning import Screener
 from cares_inference.video.worker import VideoWorker
 from cares_research.bench.models.machine import Machine
@@ -35,7 +36,7 @@ _PROFILED_SECONDS = 8
 _PARTS: dict[str, tuple[Callable[..., Any], ...]] = {
     "decoding": (StreamReader.events,),
     "encoder": (Encoder.states, tokens_of),
-    "field of view": (find_field_of_view,),
+    "field of view": (Layout.field_of,),
     "judging views": (judge_view,),
 }
 

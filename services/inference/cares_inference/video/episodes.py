@@ -11,7 +11,7 @@ from cares.record import Record
 
 #: Sightings at most this many seconds apart are one episode. A polyp slips behind folds and comes back.
 JOIN_SECONDS = 3.0
-#: A single sighting makes an episode only from this probability on. Most others are a fold or a bubble.
+#: A lone sighting, or one in a poor view, counts only from this probability on. Most others are a fold.
 SURE_ALONE = 0.9
 #: A frame stands for at most this many seconds. If no new one comes by then, the picture is frozen.
 _LONGEST_HOLD = 2.0
@@ -38,7 +38,7 @@ class Checkpoint(Record):
 
 @dataclass(frozen=True)
 class Verdict:
-    """Either why a frame was skipped, or the screener's probability that it shows a polyp."""
+    """Why a frame counts as not assessed, if it does, and the probability that it shows a polyp."""
 
     cause: Cause | None = None
     probability: float = 0
@@ -67,7 +67,7 @@ class Timeline:
             # An endoscopist freezes on what matters, so a frozen frame is what the one before it was.
             self._cause = self._cause or cause
         else:
-            self._cause, self._sighted = cause, cause is None and verdict.probability >= threshold
+            self._cause, self._sighted = cause, verdict.probability >= (SURE_ALONE if cause else threshold)
         if self._open and time - self._open.episode.end >= JOIN_SECONDS:
             self._close()
         if self._sighted:

@@ -1,4 +1,4 @@
-"""Screens a video in short steps: skips frozen frames and poor views, and asks the screener of the rest."""
+"""Screens a video in short steps: skips frozen and hopeless views, and asks the screener of the rest."""
 
 from collections.abc import Iterator, Sequence
 from typing import Protocol
@@ -7,16 +7,19 @@ import numpy as np
 from PIL import Image
 
 from cares.cases.videos import Cause
-from cares.imaging.field_of_view import FieldOfView, find_field_of_view
+from cares.imaging.field_of_view import FieldOfView
 from cares.imaging.video.samples import Damage, End, Reader, Sample
-from cares.imaging.view_quality import judge_view
+from cares.imaging.view_quality import Flaw, judge_view
 from cares_inference.video.episodes import Timeline, Verdict
+from cares_inference.video.layout import Layout
 
 _THUMBNAIL = (48, 48)
 #: Out of 255. Compression makes a frozen picture flicker by less, and live tissue never keeps so still.
 _FROZEN_LEVELS = 2
 #: The share of the field of view that may change in a frozen picture: a clock, or a small live inset.
 _MOVING_SHARE = 0.02
+#: These leave no tissue to see. Through glare, blur or stool a polyp may still be plain.
+_HOPELESS = frozenset({Flaw.DARKNESS, Flaw.COLOUR, Flaw.RED_OUT})
 
 
 class Screener(Protocol):
@@ -38,7 +41,7 @@ class Scan:
         self, reader: Reader, timeline: Timeline, screener: Screener, thumbnail: bytes = b""
     ) -> None:
         self._reader, self.timeline, self._screener = reader, timeline, screener
-        self.thumbnail = thumbnail
+        self.thumbnail, self._layout = thumbnail, Layout()
         self.finished = False
 
     @property
@@ -62,14 +65,17 @@ class Scan:
             yield
 
     def _judge(self, image: Image.Image) -> Verdict:
-        field = find_field_of_view(image)
+        field = self._layout.field_of(image)
         thumbnail = field.crop(image, _THUMBNAIL).convert("L").tobytes()
         if self.thumbnail and _is_same(thumbnail, self.thumbnail):
             return Verdict(Cause.FROZEN)
         self.thumbnail = thumbnail
-        if judge_view(image, field):
+        flaws = judge_view(image, field)
+        if _HOPELESS.intersection(flaws):
             return Verdict(Cause.POOR_VIEW)
         [probability] = self._screener.probabilities([(image, field)])
+        if flaws:
+            return Verdict(Cause.POOR_VIEW, probability or 0)
         return Verdict(Cause.NO_ENDOSCOPY) if probability is None else Verdict(probability=probability)
 
 
