@@ -9,7 +9,7 @@ from cares.imaging.stills import pixel_digest
 from cares.labels.example import Example
 from cares.models.backbone import Request
 from cares.vocabulary.aspects import DEFINITIONS, Aspect
-from cares_inference.probe import mask_training, training
+from cares_inference.probe import adapted_training, training
 from cares_inference.probe.backbone import ProbeBackbone
 from cares_inference.probe.weights import pack, unpack
 from tests.inference.probe import frames
@@ -119,7 +119,7 @@ def test_the_aspects_on_the_screen_see_past_the_field_of_view(fit, tmp_path):
 
 def test_with_many_masks_the_encoder_is_adapted_and_prototypes_are_kept(fit, examples, tmp_path, monkeypatch):
     monkeypatch.setattr(training, "_MASKS_TO_ADAPT", 10)
-    monkeypatch.setattr(mask_training, "_MOST_STEPS", 60)
+    monkeypatch.setattr(adapted_training, "_ADAPTING_STEPS", 20)
     weights = fit(examples, encoder=str(frames.save_encoder(tmp_path / "encoder", seed=0)))
     manifest, tensors = unpack(weights)
     assert manifest.detector == "adapted"

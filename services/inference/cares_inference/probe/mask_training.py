@@ -1,4 +1,4 @@
-"""Trains the mask heads and the polyp detector, on frames with a finding and on frames without it."""
+"""Trains a mask head on the frozen encoder, from frames with a finding and frames without it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,7 +12,6 @@ from cares.labels.example import Example
 from cares.models.encoders import DEPTHS
 from cares.progress import Track
 from cares.vocabulary.entailment import complete
-from cares_inference.probe.adapters import FROZEN_DEPTHS, Adapters
 from cares_inference.probe.cache import ViewCache
 from cares_inference.probe.detector import log_odds, tokens_of
 from cares_inference.probe.masks import SIDE, MaskHead, strength
@@ -21,11 +20,9 @@ from cares_inference.probe.views import DETAIL, OVERVIEW, View
 
 #: The frames of each step that show the finding, and that do not.
 _WITH, _WITHOUT = 5, 3
-_VARIANTS = 3
-_MOST_STEPS = 1000
-_HEAD_RATE, _ADAPTER_RATE = 4e-3, 1e-3
+HEAD_RATE = 4e-3
 #: Weights that are trained further move this much more slowly, so that they keep what they know.
-_FURTHER = 0.2
+FURTHER = 0.2
 _SHARPENINGS = (1, 1.5, 2, 3, 4, 5)
 
 
@@ -76,11 +73,9 @@ def _draw(examples: Sequence[Example], count: int) -> Tensor:
     return torch.searchsorted(edges, evenly)[torch.randperm(count)]
 
 
-def fit_head(
-    head: MaskHead, frames: MaskedFrames, track: Track, *, further: bool, detailed: bool = True
-) -> None:
-    """Train a head on the frozen encoder's tokens, from the overview and any detailed view in turn."""
-    encoder, views = frames.cache.encoder, cycle((OVERVIEW, DETAIL) if detailed else (OVERVIEW,))
+def fit_head(head: MaskHead, frames: MaskedFrames, track: Track, *, further: bool) -> None:
+    """Train a head on the frozen encoder's tokens, from the overview and the detailed view in turn."""
+    encoder, views = frames.cache.encoder, cycle((OVERVIEW, DETAIL))
 
     def loss(indices: list[int]) -> Tensor:
         view = next(views)
@@ -89,8 +84,8 @@ def fit_head(
         states, pixels, targets = frames.batch(indices, [view] * len(indices), DEPTHS)
         return head.loss(view.patches(tokens_of(encoder, [], states)), pixels, targets)
 
-    plan = frames.plan(min(60 + 2 * len(frames.masked), 4000 if detailed else _MOST_STEPS))
-    rates = {head: _HEAD_RATE * (_FURTHER if further else 1)}
+    plan = frames.plan(min(60 + 2 * len(frames.masked), 4000))
+    rates = {head: HEAD_RATE * (FURTHER if further else 1)}
     optimise(rates, loss, plan, decay=0.05, track=track, description=f"Fitting {frames.finding} masks")
 
 
@@ -110,27 +105,3 @@ def sharpen(head: MaskHead, frames: MaskedFrames) -> None:
     factor = min(_SHARPENINGS, key=loss)
     for parameter in head.refine[-1].parameters():
         parameter.mul_(factor)
-
-
-def fit_adapted(
-    head: MaskHead, adapters: Adapters, frames: MaskedFrames, track: Track, *, further: bool
-) -> None:
-    """Train a head together with the encoder's adapters, on frames that are varied three times in four."""
-    visits, variations = Counter[int](), Counter[int]()
-
-    def view_of(index: int) -> View:
-        visits[index] += 1
-        if (visits[index] + index) % 4 == 0:
-            return OVERVIEW
-        variant, variations[index] = 1 + variations[index] % _VARIANTS, variations[index] + 1
-        return View(OVERVIEW.grid, variant=variant, reframed=True, depths=FROZEN_DEPTHS)
-
-    def loss(indices: list[int]) -> Tensor:
-        states, pixels, targets = frames.batch(indices, [*map(view_of, indices)], FROZEN_DEPTHS)
-        return head.loss(OVERVIEW.patches(tokens_of(frames.cache.encoder, stages, states)), pixels, targets)
-
-    plan = frames.plan(min((20 if further else 200) + len(frames.masked), _MOST_STEPS))
-    pace = _FURTHER if further else 1
-    rates = {head: _HEAD_RATE * pace, adapters: _ADAPTER_RATE * pace}
-    with adapters.attached(frames.cache.encoder) as stages:
-        optimise(rates, loss, plan, decay=0.03, track=track, description="Fitting the polyp detector")

@@ -9,11 +9,12 @@ from cares.models.encoders import Encoder
 from cares.patients import unit_key
 from cares.progress import Track
 from cares.vocabulary.entailment import Thing
+from cares_inference.probe.adapted_training import fit_adapted, fit_frozen, prepare_head
 from cares_inference.probe.answer_training import fit_answers, reference_of
 from cares_inference.probe.cache import ViewCache
 from cares_inference.probe.classes import classes_of
 from cares_inference.probe.detector import DetectorWeights
-from cares_inference.probe.mask_training import MaskedFrames, fit_adapted, fit_head, sharpen
+from cares_inference.probe.mask_training import MaskedFrames, fit_head, sharpen
 from cares_inference.probe.masks import MaskHead
 from cares_inference.probe.model import Probe
 from cares_inference.probe.optimising import seeded
@@ -81,9 +82,12 @@ def _fit_detector(probe: Probe, frames: MaskedFrames, track: Track) -> None:
         # So few frames, or polyps alone, would only teach it to see a polyp everywhere.
         return
     if probe.detector.adapters and probe.detector.frozen_head:
-        fit_adapted(probe.detector.head, probe.detector.adapters, frames, track, further=further)
+        if not further:
+            prepare_head(probe.detector.head, frames, track)
         with seeded():
-            fit_head(probe.detector.frozen_head, frames, track, further=further, detailed=False)
+            fit_adapted(probe.detector.head, probe.detector.adapters, frames, track, further=further)
+        with seeded():
+            fit_frozen(probe.detector.frozen_head, frames, track, further=further)
     else:
         fit_head(probe.detector.head, frames, track, further=further)
         if not further:
