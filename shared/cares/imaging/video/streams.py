@@ -41,6 +41,8 @@ _SHORTFALL = 1
 _PACKETS_A_TURN = 50
 #: Larger frames are screened with their shorter side reduced to this, which is still more than a model sees.
 _SCREENED_SIDE = 540
+#: Each holds a frame. With more of them than cores, decoding goes on while the last sample is judged.
+_DECODING_THREADS = 8
 _MICROSECOND = Fraction(1, 10**6)
 
 Packet: TypeAlias = "av.Packet[av.VideoStream]"
@@ -170,7 +172,7 @@ class _Decoder:
         frame_seconds: float,
     ) -> None:
         self._codec = stream.codec_context
-        self._codec.thread_type = "AUTO"
+        self._codec.thread_type, self._codec.thread_count = "AUTO", _DECODING_THREADS
         # By default a decoder paints over damage, and the frame would be screened as if it were whole.
         self._codec.options = {"err_detect": "explode", "max_pixels": str(MAX_VIDEO_PIXELS)}
         self._pixel_shape = min(max(float(stream.sample_aspect_ratio or 1), 0.5), 2)
