@@ -137,6 +137,9 @@ class _Search:
         floor = max((one.threshold or math.inf for one in carriers), default=0)
         threshold = min((one for one in passed if one >= floor and not self._budget.waiting), default=None)
         own = more and max(math.ceil(more / self._budget.certifying_share), self._budget.waiting)
+        if passed and max(passed) < floor < math.inf:
+            # It waits for a looser miss bound, and not for labels of its own.
+            own = None
         needs = [own, *(one.more_units for one in carriers)]
         rows = self._certifying.rows[aspect]
         asserted = [row for row in rows if row.kind is kind and row.score >= (threshold or math.inf)]

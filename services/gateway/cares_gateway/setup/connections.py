@@ -3,7 +3,7 @@
 import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from typing import Any, cast
+from typing import Any
 
 import requests
 from dicomweb_client import DICOMwebClient
@@ -65,7 +65,7 @@ class _WithDeadline(HTTPAdapter):
         return response
 
     def get_connection_with_tls_context(self, *arguments: Any, **options: Any) -> HTTPConnectionPool:
-        pool = cast(HTTPConnectionPool, super().get_connection_with_tls_context(*arguments, **options))
+        pool = super().get_connection_with_tls_context(*arguments, **options)
 
         def connect(_: object) -> socket.socket:
             return self._connections.connect((pool.host, pool.port or 0), None)
