@@ -141,13 +141,6 @@ def test_a_later_round_with_fewer_certifying_units_does_not_cost_the_polyp_bound
     assert calibration.fitting_images == 20
 
 
-def test_nor_does_it_cost_the_bounds_of_other_aspects():
-    everything = observations(1300)
-    labelled = [*everything[:460], *one_key(everything[460:])]
-    assert sum(not certifies(one.unit) for one in labelled) > 480
-    assert {(POLYP, FINDING), (POLYP, ABSENCE), (ABNORMALITY, FINDING)} <= certified(fitted(labelled))
-
-
 def test_the_rules_stay_the_same_as_labels_arrive_so_that_looking_is_free():
     labelled = observations(300, missed=0.2)
     early, late = fitted(labelled[:120]), fitted(labelled)

@@ -52,9 +52,13 @@ def fit(
             "patients or images for scores, and a few hundred for a certificate"
         )
     labelled = _reference_set([*rounds[0].fitting, *rounds[0].certifying])
-    # A later round fits a better score on fewer certifying units, which may cost more than it gains.
-    fitted = [_fit_round(split, labelled, guarantee, withdrawals) for split in rounds]
-    best = max(fitted, key=lambda one: (_polyp_bounds(one), _asserted_share(one)))
+    # A later round fits a better score on fewer certifying units, which must not cost a bound on polyps.
+    fitted: list[_Fitted] = []
+    for split in rounds:
+        fitted.append(_fit_round(split, labelled, guarantee, withdrawals))
+        if all(_polyp_bounds(fitted[-1])):
+            break
+    best = max(fitted, key=_polyp_bounds)
     seen = {one.unit for one in observations if one.seen}
     return Calibration(
         backbone=backbone,
@@ -107,11 +111,6 @@ def _polyp_bounds(fitted: _Fitted) -> list[bool]:
     """Whether findings of polyps are certified, and whether absences are."""
     certified = {one.kind for one in fitted.certificate.certified if one.aspect == POLYP}
     return [kind in certified for kind in AnswerKind]
-
-
-def _asserted_share(fitted: _Fitted) -> float:
-    bounds = fitted.certificate.bounds
-    return sum(one.asserted for one in bounds) / max(sum(one.answers for one in bounds), 1)
 
 
 def _is_in(aspect: Aspect, group: RiskGroup) -> bool:
